@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,10 @@ const brokerUser = "countersign"
 
 // healthInterval is how often the broker is asked whether it can still store.
 const healthInterval = 3 * time.Second
+
+// releaseInterval is how often unused memory goes back to the system. Most of the heap is the server's copy of each
+// stream's newest block, which grows to 8 MiB. Left to itself, Go would hold as much again, and the outgrown copies too.
+const releaseInterval = 2 * time.Second
 
 // maxUnwritten bounds what waits in memory for one stream, from publishers that wait for no acknowledgement. More is refused.
 const maxUnwritten = 32 << 20
@@ -54,25 +59,31 @@ func StartBroker(dir string, log *slog.Logger) (*Broker, error) {
 	return nil, fmt.Errorf("start NATS: %w", err)
 }
 
-// supervise restarts the server when it has ceased to store. After one failed write, as on a full disk, it never tries again by itself.
 func (b *Broker) supervise(ctx context.Context) {
 	defer close(b.stopped)
 	defer b.shutDown()
-	for check := time.Tick(healthInterval); ; {
+	for check, release := time.Tick(healthInterval), time.Tick(releaseInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-check:
+			b.restartIfFailed()
+		case <-release:
+			debug.FreeOSMemory()
 		}
-		health := b.current.Load().Healthz(nil)
-		if health.Error == "" && b.current.Load().JetStreamEnabled() {
-			continue
-		}
-		b.log.Warn("NATS has ceased to store; starting it again", "cause", health.Error)
-		b.shutDown()
-		if err := b.launch(); err != nil {
-			b.log.Error("NATS does not start", "cause", err)
-		}
+	}
+}
+
+// restartIfFailed restarts a server that has ceased to store. After one failed write, as on a full disk, it never tries again by itself.
+func (b *Broker) restartIfFailed() {
+	health := b.current.Load().Healthz(nil)
+	if health.Error == "" && b.current.Load().JetStreamEnabled() {
+		return
+	}
+	b.log.Warn("NATS has ceased to store; starting it again", "cause", health.Error)
+	b.shutDown()
+	if err := b.launch(); err != nil {
+		b.log.Error("NATS does not start", "cause", err)
 	}
 }
 
@@ -87,6 +98,8 @@ func (b *Broker) launch() error {
 		// Each stream has its own limit. Without this one, a small disk would refuse to reserve their sum.
 		JetStream: true, StoreDir: b.dir, SyncAlways: true, JetStreamMaxStore: 1 << 40, JetStreamMaxMemory: 64 << 20,
 		StreamMaxBufferedSize: maxUnwritten,
+		// Each command is a connection, and the server would remember 10,000 of them for a monitor that is off. Zero means that default.
+		MaxClosedClients: 1,
 	})
 	if err != nil {
 		return err
