@@ -45,9 +45,22 @@ func (u *usage) sample() error {
 	if err != nil {
 		return err
 	}
-	files, err := process.FileDescriptorsLen()
-	u.megabytes, u.openFiles = append(u.megabytes, int(status.VmRSS>>20)), append(u.openFiles, files)
+	files, err := process.FileDescriptorTargets()
+	// ClickHouse opens three files of counters for each thread of its pool, once that thread has had work.
+	files = slices.DeleteFunc(files, func(path string) bool { return strings.HasPrefix(path, fmt.Sprintf("/proc/%d/task/", u.pid)) })
+	u.megabytes, u.openFiles = append(u.megabytes, int(status.VmRSS>>20)), append(u.openFiles, len(files))
 	return err
+}
+
+func onlyChild(t testing.TB, parent int) int {
+	all, err := procfs.AllProcs()
+	require.NoError(t, err)
+	children := slices.DeleteFunc(all, func(process procfs.Proc) bool {
+		stat, err := process.Stat()
+		return err != nil || stat.PPID != parent
+	})
+	require.Len(t, children, 1)
+	return children[0].PID
 }
 
 // fifths gives the median of each fifth of the samples.
@@ -89,7 +102,8 @@ func BenchmarkSoak(b *testing.B) {
 	rest := restCaller{key: testbed.Output(b, site.GateNode("apikey", "add", "soak"))}
 	server := testbed.Start(b, site.GateNode("serve", "--listen", "127.0.0.1:0", "--", os.Args[0], toolRole, w.runsFile))
 	rest.url = server.Await(`ready url=(\S+)`)[1]
-	processes := map[string]*usage{"gate": {pid: server.Process.Pid}, "ingester": {pid: w.ingesters[0].Process.Process.Pid}}
+	ingester := w.ingesters[0].Process.Process.Pid
+	processes := map[string]*usage{"gate": {pid: server.Process.Pid}, "ingester": {pid: ingester}, "engine": {pid: onlyChild(b, ingester)}}
 
 	var load errgroup.Group
 	end := time.Now().Add(*soakTime)
