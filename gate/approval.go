@@ -7,7 +7,7 @@ import (
 
 	"github.com/countersign-audit/countersign/events"
 	"github.com/countersign-audit/countersign/events/roster"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 )
 
 // EveryTool is the key in [Policy.Approvals] of the settings that hold where a tool's own are silent.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/countersign-audit/countersign/events"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 	"github.com/countersign-audit/countersign/internal/mailbox"
 	"github.com/countersign-audit/countersign/internal/stream"
 )

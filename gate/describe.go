@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/countersign-audit/countersign/events"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 )
 
 // maxRecordedTotal keeps an event within its size, however many arguments the policy has recorded.

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-audit/countersign/events"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 )
 
 // Limits on the files whose present text an approver is shown.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/countersign-audit/countersign/events"
 	"github.com/countersign-audit/countersign/events/roster"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 	"github.com/countersign-audit/countersign/internal/condition"
 )
 

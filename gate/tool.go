@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/countersign-audit/countersign/events"
-	"github.com/countersign-audit/countersign/gate/internal/arguments"
+	"github.com/countersign-audit/countersign/internal/arguments"
 )
 
 // RiskModelVersion is the version of the levels' meaning, which every transport shows.

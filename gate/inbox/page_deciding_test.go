@@ -99,6 +99,18 @@ func TestOnAPhoneDenyIsInReachAndTakesTheLongestReason(t *testing.T) {
 	require.Contains(t, call.repeat().Challenge, "Reason: "+reason)
 }
 
+func TestACredentialInADenialsReasonIsNeverSigned(t *testing.T) {
+	d := newFixture(t, nil)
+	b := d.browser()
+	call := d.hold("write_file", fileArguments(t, "/srv/notes.txt", "x"))
+	b.Click(".row")
+	b.Click("#deny")
+	b.Paste("#reason", "Not with password=Xk29fjq8Zp1 in it")
+	b.Click("#confirm-denial")
+	b.Await("Denied by ana")
+	require.Contains(t, call.repeat().Challenge, "Reason: Not with password=[masked] in it")
+}
+
 func TestThePageShowsTheTrueStateOnceTheNetworkIsBack(t *testing.T) {
 	d := newFixture(t, nil)
 	b := d.browser()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/countersign-audit/countersign/events"
+	"github.com/countersign-audit/countersign/internal/arguments"
 )
 
 var (
@@ -17,7 +18,9 @@ var (
 )
 
 // Statement is what a person signs to decide the challenges that they were shown.
+// The record keeps it for good, so credentials in the reason are masked first.
 func (m *Mailbox) Statement(verdict events.Verdict, reason string, shown ...*Challenge) events.Statement {
+	reason, _ = new(arguments.Masker).Text(reason)
 	statement := events.Statement{Deployment: m.node.Home.Identity.Deployment, Verdict: verdict, Reason: reason}
 	for _, c := range shown {
 		statement.Challenges = append(statement.Challenges, c.ChallengeRef)
