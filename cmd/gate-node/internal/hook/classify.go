@@ -88,9 +88,23 @@ func (c Config) workspace(m agent.Message) (*workspace.Workspace, error) {
 	}
 	program, err := os.Executable()
 	return workspace.New(workspace.Config{
-		Projects: m.Projects, UserHome: userHome, Keys: absolute(append(keys, c.KeyFile)...),
+		Projects: m.Projects, UserHome: userHome, Keys: slices.Concat(absolute(append(keys, c.KeyFile)...), sshKeys(userHome)),
 		Own: absolute(program, c.PolicyFile, c.CAFile, m.Agent.Folder(userHome)+"/settings.json", m.Agent.Folder(userHome)+"/hooks.json"),
 	}), err
+}
+
+// sshKeys finds the user's private keys, by their names. With an approver's, the agent could approve its own calls,
+// and a laptop under a central gate has no roster to say which that is.
+func sshKeys(userHome string) (keys []string) {
+	folder := filepath.Join(userHome, ".ssh")
+	// The agent can't list an unreadable folder either.
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if name, isPublic := strings.CutSuffix(entry.Name(), ".pub"); isPublic || strings.HasPrefix(name, "id_") {
+			keys = append(keys, filepath.Join(folder, name))
+		}
+	}
+	return keys
 }
 
 // absolute leaves out what is empty.

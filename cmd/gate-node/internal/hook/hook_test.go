@@ -58,6 +58,25 @@ func TestTheKeysAreRefused(t *testing.T) {
 	require.Zero(t, l.use("Glob", `{"pattern":"*.go","path":`+above+`}`))
 }
 
+func TestAKeyThatCouldApproveIsRefused(t *testing.T) {
+	l, d := newGatedLaptop(t, "")
+	for _, name := range []string{"id_ed25519", "work", "work.pub", "config"} {
+		l.write(".ssh/"+name, "")
+	}
+	require.NoError(t, os.Symlink(filepath.Join(l.user, ".ssh", "work"), filepath.Join(l.project, "link")))
+	calls := [][2]string{
+		{"Read", `{"file_path":"~/.ssh/id_ed25519"}`}, {"Read", `{"file_path":"link"}`}, {"Grep", `{"pattern":".","path":"~/.ssh"}`},
+		{"Bash", `{"command":"cat ~/.ssh/work"}`}, {"Bash", `{"command":"cat ~/.ssh/id_*"}`},
+		{"Bash", `{"command":"gate-node approve $ID --yes --key ~/.ssh/work"}`},
+	}
+	for _, call := range calls {
+		requireBlocked(t, l.use(call[0], call[1]), "a private SSH key")
+	}
+	require.Len(t, gatetest.Recorded[events.Refused](d), len(calls))
+	require.Zero(t, l.use("Read", `{"file_path":"~/.ssh/config"}`))
+	require.Zero(t, l.shell("cat ~/.ssh/work.pub"))
+}
+
 func TestTheProjectIsWhereTheAgentStarted(t *testing.T) {
 	l, _ := newGatedLaptop(t, "")
 	t.Setenv("CLAUDE_PROJECT_DIR", l.project)

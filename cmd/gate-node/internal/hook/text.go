@@ -13,8 +13,8 @@ type verdict string
 
 func (v verdict) Error() string { return string(v) }
 
-const errKeys = verdict("Countersign refused this call, and it has not run: it reaches the gate's own keys, or searches a folder that holds them. " +
-	"No approval can allow that. Leave that folder out.")
+const errKeys = verdict("Countersign refused this call, and it has not run: it reaches the gate's own keys or a private SSH key, " +
+	"or searches a folder that holds one. No approval can allow that. Leave that file or folder out.")
 
 func blockedText(err error) string {
 	if decided, ok := errors.AsType[verdict](err); ok {

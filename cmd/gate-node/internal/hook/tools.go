@@ -21,14 +21,14 @@ const (
 	toolShell = "shell"
 	toolMCP   = "mcp"
 	toolOther = "other"
-	// toolKeys stands for any call that reaches the gate's keys, so that its refusal is on record.
+	// toolKeys stands for any call that reaches the gate's keys or an SSH key, so that its refusal is on record.
 	toolKeys = "keys"
 )
 
 // workingDay is how long an approver is offered to allow a task.
 const workingDay = 8 * time.Hour
 
-const keysRefusal = "The gate's own keys are out of bounds"
+const keysRefusal = "The gate's own keys and private SSH keys are out of bounds"
 
 const (
 	text  = `{"type":"string"}`
@@ -62,7 +62,7 @@ var tools = []gate.Tool{
 		Schema: schema(`"name":`+text, input),
 	},
 	{Name: toolOther, Undeclared: true, Description: "Use a tool of the agent that the hook does not know.", Schema: schema(`"name":`+text, input)},
-	{Name: toolKeys, Level: gate.ApprovalRequired, Description: "Reach the gate's own keys."},
+	{Name: toolKeys, Level: gate.ApprovalRequired, Description: "Reach the gate's own keys, or a private SSH key."},
 }
 
 func absolutePath(value string) []string {
