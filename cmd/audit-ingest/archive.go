@@ -15,9 +15,26 @@ import (
 	"github.com/countersign-audit/countersign/projections/archiver"
 )
 
-// archiveService keeps what approvers saw, for so many days.
-func archiveService(days uint16) pipeline.Service {
+const retentionFlag = "arguments-retention-days"
+
+// addArchiveFlag gives the service that keeps what approvers saw.
+func addArchiveFlag(root *cobra.Command) pipeline.Service {
+	given := root.Flags().Uint16(retentionFlag, 0, fmt.Sprintf("keep what approvers saw for this many `days`; "+
+		"0 keeps nothing, and deletes what is kept (default as last given, else %d)", archiver.DefaultRetentionDays))
 	return func(ctx context.Context, p *pipeline.Pipeline) (func(), error) {
+		// A forgotten flag must neither delete what was to be kept, nor keep what was not.
+		if root.Flags().Changed(retentionFlag) {
+			if err := p.Home.KeepArchiveRetention(*given); err != nil {
+				return nil, err
+			}
+		}
+		days, err := p.Home.ArchiveRetention(archiver.DefaultRetentionDays)
+		if err != nil {
+			return nil, fmt.Errorf("%w; give --%s", err, retentionFlag)
+		}
+		if days != archiver.DefaultRetentionDays {
+			p.Log.Info("arguments are kept as --"+retentionFlag+" last said", "days", days)
+		}
 		archive, err := p.Store.OpenArchive()
 		if err != nil {
 			return nil, err

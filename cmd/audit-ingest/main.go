@@ -13,7 +13,6 @@ import (
 	"github.com/countersign-audit/countersign/cmd/internal/inboxserver"
 	"github.com/countersign-audit/countersign/internal/home"
 	"github.com/countersign-audit/countersign/projections"
-	"github.com/countersign-audit/countersign/projections/archiver"
 	"github.com/countersign-audit/countersign/projections/ingest"
 )
 
@@ -52,8 +51,7 @@ where they are. The first start fetches the ClickHouse engine with npm.`,
 	own.IntVar(&f.config.Replicas, "nats-replicas", 0, "`number` of NATS servers that keep each stream (default 3 in a cluster, else 1)")
 	own.DurationVar(&f.config.SealInterval, "seal-interval", ingest.DefaultSealInterval, "longest `time` between two seals")
 	retentionDays := own.Uint16("activity-retention-days", 0, "delete level 1 and 2 events after this many `days`; counts and evidence stay (default never)")
-	argumentDays := own.Uint16("arguments-retention-days", archiver.DefaultRetentionDays,
-		"keep what approvers saw for this many `days`; 0 keeps nothing, and deletes what is kept")
+	archive := addArchiveFlag(root)
 	inboxFlags := inboxserver.AddFlags(root, "inbox-listen", "inbox-url")
 	monitoring := addMonitoringFlags(root)
 	witnesses := addWitnessFlags(root)
@@ -75,7 +73,7 @@ where they are. The first start fetches the ClickHouse engine with npm.`,
 			return err
 		}
 		config.ActivityRetention = time.Duration(*retentionDays) * 24 * time.Hour
-		config.Services = append([]pipeline.Service{archiveService(*argumentDays), inboxService(inbox), witnessing}, watching...)
+		config.Services = append([]pipeline.Service{archive, inboxService(inbox), witnessing}, watching...)
 		return pipeline.Run(command.Context(), config)
 	}
 	root.AddCommand(statusCommand(f), alertsCommand(f), rebuildCommand(f), logKeyCommand(f), eraseCommand(f))

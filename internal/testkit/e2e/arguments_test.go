@@ -139,7 +139,7 @@ func TestNoValueLeavesTheArchiveUnlessItIsDisclosed(t *testing.T) {
 			s.Approve(ids[i], s.key)
 			require.False(t, agent.call("destroy", withItsToken(arguments, held)).Result.IsError)
 		case 1:
-			s.Deny(ids[i], s.key, "no")
+			s.Deny(ids[i], s.key, "Not with password="+marker)
 		case 2:
 			agent.call("note", fmt.Sprintf(`{"do":"fail","text":"%s"}`, marker))
 			agent.call("destroy", fmt.Sprintf(`{"%s":1,"%[1]s":2}`, marker))
@@ -176,6 +176,30 @@ func TestNoValueLeavesTheArchiveUnlessItIsDisclosed(t *testing.T) {
 	for place, text := range readable(t, disclosed) {
 		require.True(t, strings.Contains(text, marker), "the search can see into %s", place)
 	}
+}
+
+func TestAHomeRemembersHowLongItKeepsArguments(t *testing.T) {
+	t.Parallel()
+	s := auditedSite{Site: testbed.NewSite(t), t: t}
+	require.Zero(t, s.StartPipeline("--arguments-retention-days", "0").Stop())
+	pipeline := s.StartPipeline()
+	s.key = s.AddApprover("ana")
+	g := s.openGate(nil)
+	id := s.authorize(g).ID
+	testbed.Eventually(t, "the view to leave the broker", func() bool {
+		ids, err := g.Node().Link.ViewIDs(t.Context())
+		return err == nil && len(ids) == 0
+	})
+	require.Contains(t, testbed.Output(t, s.Report("show", id, "--disclose")), "not kept")
+	require.Zero(t, pipeline.Stop())
+
+	// The default might delete years.
+	require.NoError(t, os.WriteFile(filepath.Join(s.Home, "archive.json"), []byte(`{"version":1,"retent`), 0o600))
+	result := testbed.Run(t, s.AuditIngest())
+	require.Equal(t, 1, result.Status)
+	require.Contains(t, result.Stderr, "give --arguments-retention-days")
+	require.Zero(t, s.StartPipeline("--arguments-retention-days", "2555").Stop())
+	require.Contains(t, s.StartPipeline().Log(), "days=2555")
 }
 
 func TestAnAuditorChecksWhatIsDisclosedAndErasureHarmsNoEvidence(t *testing.T) {
