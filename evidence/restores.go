@@ -31,6 +31,9 @@ func (v *verifier) judgeRestores() {
 		if lostTables {
 			v.doubtUnusedApprovals(r)
 		}
+		if lostTables && spansPeriod {
+			v.awaitOtherNodes(r)
+		}
 	}
 }
 
@@ -47,11 +50,28 @@ func (r *replacement) describe(lostTables bool) string {
 	}
 	limit := "Whatever that journal held and had not sent is not in the record."
 	if lostTables {
-		limit = fmt.Sprintf("The tables were in the copy too, so whatever the node did between %s and then is not in the record.",
+		limit = fmt.Sprintf("The tables were in the copy too, so whatever was recorded between %s and then is gone, "+
+			"unless another node has sent it again.",
 			words.Instant(r.LastRecord))
 	}
 	return fmt.Sprintf("At %s, node %q %s (%.26s), and began a new one. %s",
 		words.Instant(r.time), r.node, what, cmp.Or(r.Previous, "unknown"), limit)
+}
+
+// awaitOtherNodes makes a gap of each node that has not been heard from since the tables went back. A silent node is
+// otherwise known to have released nothing, because the broker has each release first. Now only its journal may have one.
+func (v *verifier) awaitOtherNodes(r *replacement) {
+	for _, member := range v.members.ofKind(events.MemberNode) {
+		if member.Role != events.RoleGate || member.Until != 0 || member.Name == r.node || member.EnrolledAt.After(r.time) {
+			continue
+		}
+		if last, _ := v.lastHeard(member); last.Before(r.time) {
+			v.addGap(Finding{Kind: GapChain, Node: member.Name, Time: r.time, Detail: fmt.Sprintf(
+				"Node %q has not been heard from since %s, when the tables went back to a backup of %s. Calls that it released "+
+					"in between are in its journal alone. A gate started on that node sends them again.",
+				member.Name, words.Instant(r.time), words.Instant(r.LastRecord))})
+		}
+	}
 }
 
 // doubtUnusedApprovals makes a gap of each call that could be released when the copy was made. A release would

@@ -16,7 +16,34 @@ import (
 
 var secondFormatRecipes = slices.Concat(recordRecipes, keyRecipes, adminRecipes, outsiderRecipes, ruleRecipes, standingRecipes)
 
+// restoreEast has the east node go on from a backup, tables included, that was made an hour before.
+func restoreEast(w *world) {
+	w.run(w.west, forge.Write, w.bo)
+	w.east.Heartbeat()
+	w.seal()
+	backedUp := w.Now
+	w.Advance(time.Hour)
+	w.east.Append(events.Draft{Data: events.JournalReplaced{Cause: events.JournalCopied, LastRecord: backedUp, WithTables: true}})
+}
+
 var recordRecipes = []recipe{
+	{"restored-unheard", "The tables went back to a backup, and a node that may have released calls since is not heard from.", "chain-gap", func(w *world) {
+		restoreEast(w)
+		w.Advance(time.Second)
+		w.Seal()
+		w.collect()
+	}},
+	{"restored-heard", "The same, but that node is heard from afterwards.", clean, func(w *world) {
+		restoreEast(w)
+		w.seal()
+	}},
+	{"restored-removed", "The same, but that node is removed, and so can send nothing more.", clean, func(w *world) {
+		restoreEast(w)
+		w.Remove(events.MemberNode, "west")
+		w.Advance(time.Second)
+		w.Seal()
+		w.collect()
+	}},
 	{"both-formats", "The period spans an upgrade, and a challenge stays open across it.", clean, func(w *world) {
 		w.found(1)
 		w.run(w.east, forge.Write, w.bo)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -119,6 +120,37 @@ func TestARestoredHomeRunsNothingAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARestoredServersReportWaitsForTheNodesThatKnowMore(t *testing.T) {
+	s, running := newOperatedSite(t)
+	backup, laptop := filepath.Join(t.TempDir(), "backup.tar"), home.Options{Dir: t.TempDir(), NodeFile: filepath.Join(t.TempDir(), "laptop.json")}
+	testbed.Output(t, s.GateNode("node", "add", "laptop", "--out", laptop.NodeFile))
+	var stopped time.Time
+	for _, script := range []string{`tar -C "$HOME_DIR" -cf "$BACKUP" .`, `rm -r "$HOME_DIR"; mkdir "$HOME_DIR"; tar -C "$HOME_DIR" -xf "$BACKUP"`} {
+		g := s.otherHome(laptop)
+		s.authorize(g)
+		require.NoError(t, g.Close())
+		require.Zero(t, running.Stop())
+		stopped = time.Now()
+		s.shell(backup, script)
+		// After a real restore, too, a seal is due at once.
+		time.Sleep(time.Second)
+		running = s.StartPipeline("--seal-interval", "1s")
+	}
+
+	for _, period := range [][]string{nil, {"--to", stopped.Format(time.RFC3339Nano)}} {
+		_, r := s.report(4, period...)
+		require.Len(t, r.Gaps, 1)
+		require.Equal(t, "laptop", r.Gaps[0].Node)
+	}
+
+	require.NoError(t, s.otherHome(laptop).Close())
+	result := testbed.Run(t, s.Report("--out", t.TempDir()))
+	require.Zero(t, result.Status, result.Stdout)
+	require.Contains(t, result.Stdout, "released 2,")
+	require.Contains(t, result.Stdout, "It does not speak for what was lost when a home was restored")
+	require.Contains(t, result.Stdout, "The tables were in the copy too")
 }
 
 func TestAForkedRosterHealsAndTheReportSaysThatItForked(t *testing.T) {

@@ -127,11 +127,16 @@ func (r *Report) quietNodes() (silent, stopped []string) {
 		case !node.Complete || slices.Contains(unheard, node.Name) || !node.CompleteThrough.Before(r.Period.To):
 		case node.State == "silent" || (stale && node.State == "running"):
 			silent = append(silent, since)
-		case stale:
+		case stale && !slices.ContainsFunc(r.Nodes, func(other evidence.Node) bool { return goesOnFrom(other, node) }):
 			stopped = append(stopped, since)
 		}
 	}
 	return silent, stopped
+}
+
+// goesOnFrom reports whether a node was heard from later in another journal, as after a restore.
+func goesOnFrom(later, node evidence.Node) bool {
+	return later.Name == node.Name && later.CompleteThrough.After(node.CompleteThrough)
 }
 
 func (r *Report) completenessLines() (lines []string) {
@@ -147,7 +152,7 @@ func (r *Report) completenessLines() (lines []string) {
 	if len(lines) > 0 {
 		lines = append(lines, "What a node has done without reaching the record is not in this report.")
 	}
-	return lines
+	return append(lines, r.firstObserved(evidence.HomeRestored)...)
 }
 
 // qualification keeps "complete" from speaking for nodes that the record knows nothing of.
@@ -159,6 +164,9 @@ func (r *Report) qualification() string {
 	}
 	if len(silent) > 0 {
 		parts = append(parts, words.CountOf(len(silent), "node")+" after falling silent")
+	}
+	if len(r.observed(evidence.HomeRestored)) > 0 {
+		parts = append(parts, "what was lost when a home was restored")
 	}
 	if len(parts) == 0 || r.Result == evidence.EvidenceIncomplete {
 		return ""
