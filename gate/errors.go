@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-audit/countersign/internal/filelock"
 	"github.com/countersign-audit/countersign/internal/mailbox"
 	"github.com/countersign-audit/countersign/internal/node"
+	"github.com/countersign-audit/countersign/internal/stream"
 )
 
 // Why [Gate.Check] refuses a call. The tool has not run, and the text is fit for the caller.
@@ -72,7 +73,7 @@ var errGateClosed = errors.New("the gate is closed")
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
 
 func (g *Gate) pipelineDown(cause error) error {
-	if _, local := errors.AsType[*filelock.HeldError](cause); local {
+	if _, local := errors.AsType[*filelock.HeldError](cause); local || errors.Is(cause, stream.ErrRefused) {
 		return unavailable(cause)
 	}
 	return unavailable(fmt.Errorf("the audit pipeline does not answer (%v). An operator starts it with: %s", cause, g.node.Home.StartCommand())) //nolint:errorlint // the broker's time-out must not pass for the caller's

@@ -13,8 +13,9 @@ import (
 // inboxService serves the approvers' inbox, with ClickHouse as its history, and sends their notices.
 func inboxService(config inboxserver.Config) pipeline.Service {
 	return func(ctx context.Context, p *pipeline.Pipeline) (func(), error) {
-		// A team's passkeys and node files are bound to the address that it had.
-		if p.Endpoints.Team.URL != "" && config.PublicURL == "" && strings.HasPrefix(p.Endpoints.Inbox, "https:") {
+		// Passkeys and node files are bound to the address that it had. One from this home's node file is another inbox's.
+		isOwn := p.Endpoints.Team.URL != "" || p.Endpoints.Inbox != p.Home.Identity.Endpoints.Inbox
+		if isOwn && config.PublicURL == "" && strings.HasPrefix(p.Endpoints.Inbox, "https:") {
 			config.PublicURL = p.Endpoints.Inbox
 		}
 		server, err := inboxserver.Listen(p.Home, config)

@@ -3,6 +3,7 @@ package home
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"al.essio.dev/pkg/shellescape"
@@ -91,6 +92,25 @@ func (h *Home) Link() *stream.Link {
 		}
 		return endpoints.Broker, err
 	})
+}
+
+// RunOnServer is the advice for a node that has no way to the tables.
+const RunOnServer = "run this on the deployment's server"
+
+// CheckTables fails on a node that neither knows a ClickHouse nor can start one. dsn is the one that was found.
+func (h *Home) CheckTables(dsn string) error {
+	if dsn == "" && h.Identity.SealerSeed == nil {
+		return fmt.Errorf("node %q knows no ClickHouse; %s, or give --clickhouse", h.Identity.Name, RunOnServer)
+	}
+	return nil
+}
+
+// Unanswered words a failure to reach the broker, with what helps.
+func (h *Home) Unanswered(cause error) error {
+	if errors.Is(cause, stream.ErrRefused) {
+		return cause
+	}
+	return fmt.Errorf("the audit pipeline does not answer (%w); start it with: %s", cause, h.StartCommand())
 }
 
 // StartCommand is the shell command that starts this home's pipeline or, for a node that can't run one, where it runs.

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"sync"
@@ -73,10 +74,15 @@ func (l *Link) connect() error {
 	return connectError(l.dial(broker))
 }
 
+// ErrRefused means that the broker runs, and will not have this node.
+var ErrRefused = errors.New("this node was removed from the roster, or its credentials are wrong")
+
 func connectError(err error) error {
-	switch {
+	switch _, unknownAuthority := errors.AsType[x509.UnknownAuthorityError](err); {
 	case errors.Is(err, nats.ErrAuthorization):
-		return fmt.Errorf("connect to NATS: %w: this node was removed from the roster, or its credentials are wrong", err)
+		return fmt.Errorf("connect to NATS: %w: %w", err, ErrRefused)
+	case unknownAuthority:
+		return fmt.Errorf("connect to NATS: %w; if a team's server has lost its nats.json, this node needs a new file from it", err)
 	case err != nil:
 		return fmt.Errorf("connect to NATS: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -55,8 +56,10 @@ func TestATeamGoesFromNothingToTenGatedLaptops(t *testing.T) {
 		server.does("policy", "publish", testbed.File(t, "policy.yaml", `approvals: {"*": {forbid_self_approval: true}, destroy: {max_grant: 1h}}`),
 			"--admin-key", admin)
 
-		// The service unit has no flags.
+		// The inbox keeps its address while the team is off, and the service unit has no flags.
 		require.Zero(t, pipeline.Stop())
+		require.Zero(t, server.StartPipeline("--team", "off").Stop())
+		require.Zero(t, server.StartPipeline("--team", testbed.HubAddress).Stop())
 		server.StartPipeline()
 		for i, l := range laptops {
 			require.False(t, l.agent.call("note", `{}`).Result.IsError)
@@ -80,9 +83,14 @@ func TestATeamGoesFromNothingToTenGatedLaptops(t *testing.T) {
 		outsider.Host = lost.Host
 		outsider.isRefused("Authorization", "pending", "--nats", strings.Replace(local, "127.0.0.1", testbed.HubAddress, 1))
 
+		for _, command := range []*exec.Cmd{lost.AuditIngest(), lost.AuditIngest("status"), lost.AuditIngest("alerts"), lost.Report("--out", t.TempDir())} {
+			require.Contains(t, testbed.Run(t, command).Stderr, "run this on the deployment's server")
+		}
+		require.NoFileExists(t, filepath.Join(lost.Home, "endpoints.json"), "it would outlast the node file")
 		testbed.Output(t, lost.GateNode("doctor"))
 		server.does("node", "remove", "laptop-person-9")
 		lost.isRefused("removed from the roster", "pending")
+		require.NotContains(t, testbed.Run(t, lost.GateNode("pending")).Stderr, "start it")
 		require.NotEqual(t, gate.StatusIssued, lost.agent.call("destroy", `{"id":2}`).decision().Status)
 
 		evidence, verdict := auditedSite{Site: server.Site, t: t}.report(0)

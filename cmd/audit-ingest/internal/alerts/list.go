@@ -37,7 +37,11 @@ func (l Listing) Print(ctx context.Context, out io.Writer, config pipeline.Confi
 	if err != nil {
 		return err
 	}
-	alerts, evaluated, err := l.load(ctx, cmp.Or(config.ClickHouse, endpoints.ClickHouse))
+	dsn := cmp.Or(config.ClickHouse, endpoints.ClickHouse)
+	if err := config.Home.CheckTables(dsn); err != nil {
+		return err
+	}
+	alerts, evaluated, err := l.load(ctx, dsn)
 	if err != nil {
 		return fmt.Errorf("%w; is the pipeline running? Start it with: %s", err, config.Home.StartCommand())
 	}

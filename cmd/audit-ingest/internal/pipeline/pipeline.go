@@ -110,6 +110,10 @@ func Run(ctx context.Context, config Config) error {
 }
 
 func (p *Pipeline) start(ctx context.Context) error {
+	// What a start publishes would go before this node's file, and before any that replaces it.
+	if _, err := p.Home.Identity.Sealer(); err != nil {
+		return fmt.Errorf("%w; or %s", err, home.RunOnServer)
+	}
 	if err := p.lock(ctx); err != nil {
 		return err
 	}

@@ -78,11 +78,14 @@ func ReadStatus(ctx context.Context, config Config, withPassword bool) (*Status,
 	if err != nil {
 		return nil, err
 	}
+	dsn := cmp.Or(config.ClickHouse, published.ClickHouse)
+	if err := h.CheckTables(dsn); err != nil {
+		return nil, err
+	}
 	status := &Status{Deployment: h.Identity.Deployment, Inbox: published.Inbox}
 	if err := status.readBroker(ctx, h); err != nil {
-		return nil, fmt.Errorf("the pipeline does not answer (%w); start it with: %s", err, h.StartCommand())
+		return nil, h.Unanswered(err)
 	}
-	dsn := cmp.Or(config.ClickHouse, published.ClickHouse)
 	if dsn == "" {
 		return nil, fmt.Errorf("this home knows no ClickHouse; give --clickhouse or set %s", projections.EnvClickHouse)
 	}

@@ -38,8 +38,7 @@ func Open(ctx context.Context, h *home.Home, in io.Reader, out io.Writer) (*Term
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
 	if err := n.SyncRoster(ctx); err != nil {
-		err = fmt.Errorf("the audit pipeline does not answer (%w); start it with: %s", err, h.StartCommand())
-		return nil, errors.Join(err, t.Close())
+		return nil, errors.Join(h.Unanswered(err), t.Close())
 	}
 	return t, nil
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/countersign-audit/countersign/cmd/gate-node/internal/proxy/upstream"
 	"github.com/countersign-audit/countersign/gate"
 	"github.com/countersign-audit/countersign/internal/home"
+	broker "github.com/countersign-audit/countersign/internal/stream"
 )
 
 // ChallengesPath is where whoever serves a proxy over HTTP lets callers get and delete their challenges.
@@ -229,6 +230,10 @@ func (p *Proxy) Close() error {
 		return nil
 	}
 	err := p.gate.Close()
+	if errors.Is(err, broker.ErrRefused) {
+		p.config.Log.Warn("events stay in the journal until this home has a node file that the broker accepts", "cause", broker.ErrRefused)
+		return nil
+	}
 	if errors.Is(err, gate.ErrUnshipped) {
 		p.config.Log.Warn("the audit pipeline is away; events are safe in the journal until it is back", "start", p.gate.Node().Home.StartCommand())
 		return nil

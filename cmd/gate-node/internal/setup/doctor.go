@@ -131,7 +131,8 @@ func (d *Doctor) checkServer(ctx context.Context) (found, fix string, err error)
 func (d *Doctor) checkBroker(ctx context.Context) (found, fix string, err error) {
 	fix = "start the pipeline: " + d.node.Home.StartCommand() + "; for your own NATS, check --nats and its credentials"
 	if endpoints, _ := d.node.Home.Endpoints(); endpoints.Broker.Replies != "" {
-		fix = "check that this machine reaches " + endpoints.Team.URL + ", that audit-ingest runs there, and that gate-node node list has this node there"
+		fix = "check that this machine reaches " + endpoints.Broker.WithoutCredentials().URL +
+			", that audit-ingest runs there, and that gate-node node list has this node there"
 	}
 	if err = d.node.Flush(ctx); err == nil {
 		_, err = d.node.Link.Bucket(ctx, stream.ChallengeBucket)
@@ -140,8 +141,11 @@ func (d *Doctor) checkBroker(ctx context.Context) (found, fix string, err error)
 }
 
 func (d *Doctor) checkNode(context.Context) (found, fix string, err error) {
-	return fmt.Sprintf("%q is enrolled in deployment %s", d.node.Home.Identity.Name, d.node.Roster().Deployment()),
-		"where the root key is, run: gate-node node add NAME --out FILE; then give --node-file FILE here", d.node.CheckEnrolled()
+	found = fmt.Sprintf("%q is enrolled in deployment %s", d.node.Home.Identity.Name, d.node.Roster().Deployment())
+	if slices.Contains(d.failed, "broker") {
+		found += ", as far as this home has heard"
+	}
+	return found, "where the root key is, run: gate-node node add NAME --out FILE; then give --node-file FILE here", d.node.CheckEnrolled()
 }
 
 // unanswered tells a question that this NATS user may not ask from one that failed.

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"text/template"
@@ -15,7 +16,8 @@ Description=Countersign audit pipeline
 
 [Service]
 ExecStart={{range $i, $word := .Command}}{{if $i}} {{end}}{{argument $word}}{{end}}
-Environment={{setting (print "PATH=" .PATH)}}
+{{range $name, $value := .Variables}}Environment={{setting (print $name "=" $value)}}
+{{end -}}
 KillMode=mixed
 Restart=on-failure
 RestartSec=2
@@ -38,7 +40,7 @@ const launchdInstructions = `Save this as ~/Library/LaunchAgents/countersign.aud
     <string>{{html .}}</string>{{end}}
   </array>
   <key>EnvironmentVariables</key>
-  <dict><key>PATH</key><string>{{html .PATH}}</string></dict>
+  <dict>{{range $name, $value := .Variables}}<key>{{$name}}</key><string>{{html $value}}</string>{{end}}</dict>
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><true/>
   <key>StandardErrorPath</key><string>{{html .UserDir}}/Library/Logs/countersign.log</string>
@@ -47,6 +49,9 @@ const launchdInstructions = `Save this as ~/Library/LaunchAgents/countersign.aud
 
    Then run: launchctl bootstrap gui/$(id -u) ~/Library/LaunchAgents/countersign.audit-ingest.plist
 `
+
+// envEngine names a ClickHouse engine that was fetched by hand. The package that reads it is too large to link here.
+const envEngine = "CHDB_LIB_PATH"
 
 // systemd expands % in any setting, and $ in a command's arguments.
 func systemdSetting(text string) string { return strconv.Quote(strings.ReplaceAll(text, "%", "%%")) }
@@ -65,10 +70,17 @@ func serviceInstructions(system string, command []string) (string, error) {
 	}
 	// launchd expands no ~. Without a home folder the path is still one that it can use.
 	userDir, _ := os.UserHomeDir()
+	variables := map[string]string{"PATH": absolutePATH()}
+	if engine := os.Getenv(envEngine); engine != "" {
+		if variables[envEngine], err = filepath.Abs(engine); err != nil {
+			return "", err
+		}
+	}
 	var text strings.Builder
 	err = unit.Execute(&text, struct {
-		Command       []string
-		PATH, UserDir string
-	}{command, absolutePATH(), userDir})
+		Command   []string
+		Variables map[string]string
+		UserDir   string
+	}{command, variables, userDir})
 	return text.String(), err
 }

@@ -16,6 +16,18 @@ func TestASystemdUnitKeepsAwkwardPathsWhole(t *testing.T) {
 	require.Contains(t, text, "\n"+`ExecStart="/opt/R&D tools/audit-ingest" "--home" "/home/<ana>/100%% \"$$HOME\""`+"\n")
 }
 
+func TestAUnitFindsAnEngineThatWasFetchedByHand(t *testing.T) {
+	t.Setenv("CHDB_LIB_PATH", "/opt/engine/libchdb.so")
+	for system, setting := range map[string]string{
+		"linux":  "\n" + `Environment="CHDB_LIB_PATH=/opt/engine/libchdb.so"` + "\n",
+		"darwin": "<key>CHDB_LIB_PATH</key><string>/opt/engine/libchdb.so</string>",
+	} {
+		text, err := serviceInstructions(system, awkwardCommand)
+		require.NoError(t, err)
+		require.Contains(t, text, setting)
+	}
+}
+
 func TestALaunchdUnitKeepsAwkwardPathsWhole(t *testing.T) {
 	text, err := serviceInstructions("darwin", awkwardCommand)
 	require.NoError(t, err)

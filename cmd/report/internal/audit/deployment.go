@@ -47,6 +47,9 @@ func Connect(ctx context.Context, h *home.Home, dsn string) (*Deployment, error)
 		return nil, err
 	}
 	given := cmp.Or(dsn, os.Getenv(projections.EnvClickHouse))
+	if err := h.CheckTables(cmp.Or(given, endpoints.ClickHouse)); err != nil {
+		return nil, err
+	}
 	if given == "" && endpoints.ClickHouse == "" {
 		return nil,
 			fmt.Errorf("%w, %s; start it with %q, or give --clickhouse", home.ErrNoPipeline, h.Dir, h.StartCommand())
