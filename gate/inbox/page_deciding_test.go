@@ -105,10 +105,12 @@ func TestACredentialInADenialsReasonIsNeverSigned(t *testing.T) {
 	call := d.hold("write_file", fileArguments(t, "/srv/notes.txt", "x"))
 	b.Click(".row")
 	b.Click("#deny")
-	b.Paste("#reason", "Not with password=Xk29fjq8Zp1 in it")
+	// Masked, it is longer than a reason may be.
+	const reason = "Not with (password=Xk29fj) in it"
+	b.Paste("#reason", reason+strings.Repeat("!", events.MaxReasonBytes-len(reason)))
 	b.Click("#confirm-denial")
 	b.Await("Denied by ana")
-	require.Contains(t, call.repeat().Challenge, "Reason: Not with password=[masked] in it")
+	require.Contains(t, call.repeat().Challenge, "Reason: Not with (password=[masked]) in it")
 }
 
 func TestThePageShowsTheTrueStateOnceTheNetworkIsBack(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/countersign-audit/countersign/events"
 	"github.com/countersign-audit/countersign/internal/arguments"
@@ -20,7 +21,11 @@ var (
 // Statement is what a person signs to decide the challenges that they were shown.
 // The record keeps it for good, so credentials in the reason are masked first.
 func (m *Mailbox) Statement(verdict events.Verdict, reason string, shown ...*Challenge) events.Statement {
-	reason, _ = new(arguments.Masker).Text(reason)
+	// A longer one is refused with its statement. A mask that makes it too long must not stop a denial.
+	if len(reason) <= events.MaxReasonBytes {
+		masked := arguments.MaskProse(reason)
+		reason = strings.ToValidUTF8(masked[:min(len(masked), events.MaxReasonBytes)], "")
+	}
 	statement := events.Statement{Deployment: m.node.Home.Identity.Deployment, Verdict: verdict, Reason: reason}
 	for _, c := range shown {
 		statement.Challenges = append(statement.Challenges, c.ChallengeRef)
