@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path"
@@ -97,13 +98,13 @@ func (c Config) workspace(m agent.Message) (*workspace.Workspace, error) {
 // and a laptop under a central gate has no roster to say which that is.
 func sshKeys(userHome string) (keys []string) {
 	folder := filepath.Join(userHome, ".ssh")
-	// The agent can't list an unreadable folder either.
-	entries, _ := os.ReadDir(folder)
-	for _, entry := range entries {
-		if name, isPublic := strings.CutSuffix(entry.Name(), ".pub"); isPublic || strings.HasPrefix(name, "id_") {
-			keys = append(keys, filepath.Join(folder, name))
+	// What can't be listed here, the agent can't list either.
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(file string, _ fs.DirEntry, _ error) error {
+		if private, isPublic := strings.CutSuffix(file, ".pub"); isPublic || strings.HasPrefix(path.Base(file), "id_") {
+			keys = append(keys, filepath.Join(folder, private))
 		}
-	}
+		return nil
+	})
 	return keys
 }
 

@@ -60,13 +60,13 @@ func TestTheKeysAreRefused(t *testing.T) {
 
 func TestAKeyThatCouldApproveIsRefused(t *testing.T) {
 	l, d := newGatedLaptop(t, "")
-	for _, name := range []string{"id_ed25519", "work", "work.pub", "config"} {
+	for _, name := range []string{"id_ed25519", "work", "work.pub", "old/id_rsa", "config"} {
 		l.write(".ssh/"+name, "")
 	}
 	require.NoError(t, os.Symlink(filepath.Join(l.user, ".ssh", "work"), filepath.Join(l.project, "link")))
 	calls := [][2]string{
 		{"Read", `{"file_path":"~/.ssh/id_ed25519"}`}, {"Read", `{"file_path":"link"}`}, {"Grep", `{"pattern":".","path":"~/.ssh"}`},
-		{"Bash", `{"command":"cat ~/.ssh/work"}`}, {"Bash", `{"command":"cat ~/.ssh/id_*"}`},
+		{"Bash", `{"command":"cat ~/.ssh/work"}`}, {"Read", `{"file_path":"~/.ssh/old/id_rsa"}`}, {"Bash", `{"command":"cat ~/.ssh/id_*"}`},
 		{"Bash", `{"command":"gate-node approve $ID --yes --key ~/.ssh/work"}`},
 	}
 	for _, call := range calls {
