@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -70,6 +71,11 @@ func (h *Home) EndpointsForNode(node Identity) (Endpoints, error) {
 	if err != nil {
 		return Endpoints{}, err
 	}
+	given := h.broker
+	if given.URL == known.Broker.URL && given.URL == os.Getenv(EnvNATS) {
+		// The variable was set for this home, and not for that node.
+		given.URL = ""
+	}
 	key, notSealer := node.Sealer()
 	if notSealer != nil {
 		key = node.Gate()
@@ -80,7 +86,7 @@ func (h *Home) EndpointsForNode(node Identity) (Endpoints, error) {
 	case notSealer != nil && (known.OwnNATS || !known.Broker.IsOnLoopback()):
 		known.Broker = known.Broker.WithoutCredentials()
 	}
-	return Endpoints{Broker: h.broker.Over(known.Broker), Team: known.Team, Inbox: known.Inbox}, err
+	return Endpoints{Broker: given.Over(known.Broker), Team: known.Team, Inbox: known.Inbox}, err
 }
 
 // Link makes a link to whichever broker the home names at the time of each connection.

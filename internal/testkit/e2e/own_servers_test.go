@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/countersign-audit/countersign/gate/gatetest"
+	"github.com/countersign-audit/countersign/internal/home"
 	"github.com/countersign-audit/countersign/internal/testkit/ports"
 	"github.com/countersign-audit/countersign/internal/testkit/testbed"
 )
@@ -31,6 +32,9 @@ func TestAHomeRemembersItsOwnNATSAndKeepsThePassword(t *testing.T) {
 	}
 	require.NotContains(t, nodeFile("laptop"), credentials)
 	require.Contains(t, nodeFile("desktop", "--nats", url), credentials)
+	site.Env = append(site.Env, home.EnvNATS+"="+url)
+	require.NotContains(t, nodeFile("tablet"), credentials, "the variable was set for the ingester")
+	site.Env = site.Env[:len(site.Env)-1]
 
 	refused := testbed.Run(t, site.AuditIngest())
 	require.Equal(t, 1, refused.Status)

@@ -137,6 +137,9 @@ func (d *Doctor) checkBroker(ctx context.Context) (found, fix string, err error)
 	if err = d.node.Flush(ctx); err == nil {
 		_, err = d.node.Link.Bucket(ctx, stream.ChallengeBucket)
 	}
+	if errors.Is(err, stream.ErrRefused) {
+		fix = "see on the server that gate-node node list has this node; for your own NATS, give its credentials with --nats or --nats-creds"
+	}
 	return "it has all that the journal holds", fix, err
 }
 
