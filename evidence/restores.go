@@ -3,6 +3,7 @@ package evidence
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/countersign-audit/countersign/events"
 	"github.com/countersign-audit/countersign/internal/words"
@@ -15,6 +16,8 @@ const HomeRestored Kind = "home-restored"
 type replacement struct {
 	location
 	events.JournalReplaced
+	// copied is the last time at which the copy is known to have had everything.
+	copied time.Time
 }
 
 // judgeRestores says what a restore may have taken from the record. The challenges must have been examined.
@@ -24,7 +27,8 @@ func (v *verifier) judgeRestores() {
 			continue
 		}
 		lostTables := r.WithTables && !v.sealedBeyond(r)
-		spansPeriod := r.LastRecord.Before(v.period.To) && r.time.After(v.period.From)
+		r.copied = v.copiedAt(r)
+		spansPeriod := r.copied.Before(v.period.To) && r.time.After(v.period.From)
 		if r.inPeriod || (lostTables && spansPeriod) {
 			v.observations = append(v.observations, r.finding(HomeRestored, "", "%s", r.describe(lostTables)))
 		}
@@ -35,6 +39,17 @@ func (v *verifier) judgeRestores() {
 			v.awaitOtherNodes(r)
 		}
 	}
+}
+
+// copiedAt goes by the seals too, since a team's server may record nothing of its own for months.
+func (v *verifier) copiedAt(r *replacement) time.Time {
+	copied := r.LastRecord
+	for _, seal := range v.coverage.Seals[:r.seal] {
+		if seal.Time.Before(r.time) {
+			copied = later(copied, seal.Time)
+		}
+	}
+	return copied
 }
 
 // sealedBeyond reports whether the seals have word from the old journal that its copy lacks. The tables then outlived the copy.
@@ -52,7 +67,7 @@ func (r *replacement) describe(lostTables bool) string {
 	if lostTables {
 		limit = fmt.Sprintf("The tables were in the copy too, so whatever was recorded between %s and then is gone, "+
 			"unless another node has sent it again.",
-			words.Instant(r.LastRecord))
+			words.Instant(r.copied))
 	}
 	return fmt.Sprintf("At %s, node %q %s (%.26s), and began a new one. %s",
 		words.Instant(r.time), r.node, what, cmp.Or(r.Previous, "unknown"), limit)
@@ -69,7 +84,7 @@ func (v *verifier) awaitOtherNodes(r *replacement) {
 			v.addGap(Finding{Kind: GapChain, Node: member.Name, Time: r.time, Detail: fmt.Sprintf(
 				"Node %q has not been heard from since %s, when the tables went back to a backup of %s. Calls that it released "+
 					"in between are in its journal alone. A gate started on that node sends them again.",
-				member.Name, words.Instant(r.time), words.Instant(r.LastRecord))})
+				member.Name, words.Instant(r.time), words.Instant(r.copied))})
 		}
 	}
 }
@@ -83,11 +98,11 @@ func (v *verifier) doubtUnusedApprovals(r *replacement) {
 			continue
 		}
 		releasable := d.issuances[0].mode == events.ModeRelay || len(row.Approvers) >= max(row.Quorum, 1)
-		if releasable && row.IssuedAt.Before(r.time) && row.ExpiresAt.After(r.LastRecord) {
+		if releasable && row.IssuedAt.Before(r.time) && row.ExpiresAt.After(r.copied) {
 			v.addGap(r.finding(GapChain, d.id,
 				"Challenge %s (%s) stood approved in a backup that node %q was restored from, tables included. "+
 					"Whether it ran between %s and %s is not in the record.",
-				d.id, row.Tool, r.node, words.Instant(r.LastRecord), words.Instant(r.time)))
+				d.id, row.Tool, r.node, words.Instant(r.copied), words.Instant(r.time)))
 		}
 	}
 }

@@ -143,6 +143,7 @@ func TestARestoredServersReportWaitsForTheNodesThatKnowMore(t *testing.T) {
 		_, r := s.report(4, period...)
 		require.Len(t, r.Gaps, 1)
 		require.Equal(t, "laptop", r.Gaps[0].Node)
+		require.Contains(t, r.Gaps[0].Detail, "a backup of 20", "the server has no event of its own to date it by")
 	}
 
 	require.NoError(t, s.otherHome(laptop).Close())
@@ -151,6 +152,27 @@ func TestARestoredServersReportWaitsForTheNodesThatKnowMore(t *testing.T) {
 	require.Contains(t, result.Stdout, "released 2,")
 	require.Contains(t, result.Stdout, "It does not speak for what was lost when a home was restored")
 	require.Contains(t, result.Stdout, "The tables were in the copy too")
+}
+
+func TestANodeEnrolledAfterTheBackupComesBackWithItsRoster(t *testing.T) {
+	s, running := newOperatedSite(t)
+	backup, laptop := filepath.Join(t.TempDir(), "backup.tar"), home.Options{Dir: t.TempDir(), NodeFile: filepath.Join(t.TempDir(), "laptop.json")}
+	require.Zero(t, running.Stop())
+	s.shell(backup, `tar -C "$HOME_DIR" -cf "$BACKUP" .`)
+	running = s.StartPipeline()
+	testbed.Output(t, s.GateNode("node", "add", "laptop", "--out", laptop.NodeFile))
+	g := s.otherHome(laptop)
+	s.authorize(g)
+	require.NoError(t, g.Close())
+	require.Zero(t, running.Stop())
+	s.shell(backup, `rm -r "$HOME_DIR"; mkdir "$HOME_DIR"; tar -C "$HOME_DIR" -xf "$BACKUP"`)
+	s.StartPipeline()
+
+	s.shell(filepath.Join(laptop.Dir, "roster.jsonl"), `cp "$BACKUP" "$HOME_DIR"`)
+	s.report(4)
+	require.NoError(t, s.otherHome(laptop).Close())
+	_, r := s.report(0)
+	require.Len(t, r.Authorizations, 1)
 }
 
 func TestAForkedRosterHealsAndTheReportSaysThatItForked(t *testing.T) {
