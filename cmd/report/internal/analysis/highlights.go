@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/countersign-audit/countersign/events"
 	"github.com/countersign-audit/countersign/evidence"
@@ -120,6 +121,13 @@ func (r *Report) UnheardNodes() (names []string) {
 // before.
 func (r *Report) quietNodes() (silent, stopped []string) {
 	unheard := r.UnheardNodes()
+	// A node may have gone on in another journal, as after a restore.
+	latest := map[string]time.Time{}
+	for _, node := range r.Nodes {
+		if node.CompleteThrough.After(latest[node.Name]) {
+			latest[node.Name] = node.CompleteThrough
+		}
+	}
 	for _, node := range r.Nodes {
 		since := node.Name + " (since " + words.Moment(node.CompleteThrough) + ")"
 		stale := r.Period.To.Sub(node.CompleteThrough) > staleContact
@@ -127,16 +135,11 @@ func (r *Report) quietNodes() (silent, stopped []string) {
 		case !node.Complete || slices.Contains(unheard, node.Name) || !node.CompleteThrough.Before(r.Period.To):
 		case node.State == "silent" || (stale && node.State == "running"):
 			silent = append(silent, since)
-		case stale && !slices.ContainsFunc(r.Nodes, func(other evidence.Node) bool { return goesOnFrom(other, node) }):
+		case stale && !node.CompleteThrough.Before(latest[node.Name]):
 			stopped = append(stopped, since)
 		}
 	}
 	return silent, stopped
-}
-
-// goesOnFrom reports whether a node was heard from later in another journal, as after a restore.
-func goesOnFrom(later, node evidence.Node) bool {
-	return later.Name == node.Name && later.CompleteThrough.After(node.CompleteThrough)
 }
 
 func (r *Report) completenessLines() (lines []string) {

@@ -173,3 +173,16 @@ func TestTheCommandThatReperformsAReportDrawsItsSample(t *testing.T) {
 
 	require.Contains(t, redone(r).Commands.Verify, "--sample 7 --seed 'her own'")
 }
+
+func TestANodeThatWentOnInAnotherJournalIsNotCalledStopped(t *testing.T) {
+	r := released(0, 0)
+	r.Period.To = october.Add(time.Hour)
+	stopped := func(name string, at time.Time) evidence.Node {
+		return evidence.Node{Name: name, Complete: true, State: "stopped", CompleteThrough: at}
+	}
+	r.Nodes = []evidence.Node{stopped("server", october), stopped("laptop", october), stopped("server", r.Period.To)}
+
+	said := fmt.Sprint(redone(r).Highlights)
+	require.Contains(t, said, "Stopped, with no word up to the close: laptop (since")
+	require.NotContains(t, said, "server (since")
+}
