@@ -60,7 +60,7 @@ func TestATeamGoesFromNothingToTenGatedLaptops(t *testing.T) {
 		require.Zero(t, pipeline.Stop())
 		require.Zero(t, server.StartPipeline("--team", "off").Stop())
 		require.Zero(t, server.StartPipeline("--team", testbed.HubAddress).Stop())
-		server.StartPipeline()
+		require.Contains(t, server.StartPipeline().Log(), "inbox=https://audit.example.com")
 		for i, l := range laptops {
 			require.False(t, l.agent.call("note", `{}`).Result.IsError)
 			held := l.agent.call("destroy", `{"id":1}`).decision()
