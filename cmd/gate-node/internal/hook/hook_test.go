@@ -106,7 +106,7 @@ func TestTheManualsPolicyFits(t *testing.T) {
 	_, policy, _ := strings.Cut(string(page), "```yaml\n")
 	policy, _, _ = strings.Cut(policy, "```")
 	l, _ := newGatedLaptop(t, policy)
-	requireBlocked(t, l.shell("git push"), "Rule: ")
+	requireBlocked(t, l.shell("git push"), "'push' in c.args")
 	requireBlocked(t, l.shell("kubectl get pods"), "Rule: ")
 	heldAs(t, l.use("Read", `{"file_path":"a.pem"}`))
 }
